@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from proxy.policy import Action, Mode
+from proxy.policy import Action, Mode, sternest
 from proxy.sieve import Flag, Verdict
-from proxy.sieve.decision import sternest
 
 SCHEMA_VERSION = 1
 
@@ -28,6 +27,10 @@ class Scanned(StrEnum):
     FLAGGED = "flagged"
     SKIPPED = "skipped"
     FAILED = "failed"
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Scanned":
+        return cls.FLAGGED if any(not flag.exempt for flag in verdict.findings) else cls.CLEAN
 
 
 @dataclass(slots=True)

@@ -13,7 +13,6 @@ MAX_VALUES = 500_000
 def read_body(raw: bytes, max_nesting: int) -> dict[str, Any]:
     if _has_too_many_values(raw):
         raise Refusal(413, "too_many_values", f"The request holds more than {MAX_VALUES} JSON values.")
-    too_deep = Refusal(400, "nesting_too_deep", f"The request is nested deeper than limits.nesting ({max_nesting}).")
     try:
         request = json.loads(raw.decode(), object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
     except UnicodeDecodeError as error:
@@ -24,11 +23,11 @@ def read_body(raw: bytes, max_nesting: int) -> dict[str, Any]:
     except ValueError:
         raise _invalid("a number is out of range") from None
     except RecursionError:
-        raise too_deep from None
+        raise _too_deep(max_nesting) from None
     if not isinstance(request, dict):
         raise _invalid("it is not an object")
     if _is_deeper(request, max_nesting):
-        raise too_deep
+        raise _too_deep(max_nesting)
     return request
 
 
@@ -37,8 +36,17 @@ def write_body(request: dict[str, Any]) -> bytes:
     return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
+def objects_in(value: object) -> list[dict[str, Any]]:
+    """Of a value that ought to be a list of objects, and may be anything."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def _invalid(cause: str) -> Refusal:
     return Refusal(400, "invalid_json", f"The request body is not acceptable JSON: {cause}.")
+
+
+def _too_deep(limit: int) -> Refusal:
+    return Refusal(400, "nesting_too_deep", f"The request is nested deeper than limits.nesting ({limit}).")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

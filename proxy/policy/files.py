@@ -24,7 +24,7 @@ class PolicyError(Exception):
 def load_policy(
     path: Path | None = None, *, overrides: dict[str, Any] | None = None, environ: Mapping[str, str] = os.environ
 ) -> Policy:
-    layers = {str(path): _read(path)} if path else {}
+    layers = {str(path): read_tables(path)} if path else {}
     layers |= {name: _setting(name, text) for name, text in sorted(environ.items()) if name.startswith(PREFIX)}
     layers["command line"] = overrides or {}
     tables: dict[str, Any] = {}
@@ -40,7 +40,7 @@ def dump_policy(policy: Policy) -> str:
     return tomli_w.dumps(policy.as_tables())
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_tables(path: Path) -> dict[str, Any]:
     try:
         return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -56,10 +56,6 @@ class Policy(Rules):
             tables["profiles"][name] = profile.model_dump(mode="json", exclude_unset=True)
         return tables
 
-    def changed(self, tables: dict[str, Any]) -> "Policy":
-        """A checked copy with `tables` laid over it, such as {"segments": {"data": {"threshold": 0.7}}}."""
-        return Policy.model_validate(overlay(self.as_tables(), tables))
-
     def __copy__(self) -> Self:
         # `model_copy` would otherwise carry the cached properties over to a policy that they do not describe.
         return self.model_construct(

@@ -1,5 +1,6 @@
 """The settings that decide a request's fate. A profile may set any of them for its callers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -22,6 +23,10 @@ class Action(Choice):
     LOG = "log"
     REDACT = "redact"
     BLOCK = "block"
+
+
+def sternest(actions: Iterable[Action]) -> Action:
+    return max(actions, key=list(Action).index, default=Action.FORWARD)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,23 +14,24 @@ from proxy.server import bodies, callers, headers, routes
 from proxy.server.capacity import Capacity
 from proxy.server.diagnostics import log
 from proxy.server.guarding import Guarding
+from proxy.server.lanes import Lanes
 from proxy.server.metrics import Metrics
 from proxy.server.refusals import injection, refuse
 from proxy.server.relay import break_off, chunks, relay
-from proxy.server.scanning import Scanner
+from proxy.server.scanning import scan
 from proxy.server.setup import Setup
 from proxy.server.tunnel import tunnel, wants_websocket
 from proxy.server.upstream import Destination, Outbound
 
 
 class Handler:
-    def __init__(self, setup: Setup, scanner: Scanner, audit: AuditLog, metrics: Metrics) -> None:
+    def __init__(self, setup: Setup, lanes: Lanes, audit: AuditLog, metrics: Metrics) -> None:
         self.setup = setup
         """Replaced on reload. A request keeps the one that it began with."""
         self.capacity = Capacity()
         self.out_of_time = False
         """Set when a drain ends with requests still in flight."""
-        self._scanner = scanner
+        self._lanes = lanes
         self._audit = audit
         self._metrics = metrics
 
@@ -88,7 +89,7 @@ class Handler:
             record.error = route.refusal.code if route.refusal else None
             record.decide(Action.BLOCK if route.refusal else Action.FORWARD)
         else:
-            verdict = await self._scanner.scan(request.headers, body, route.dialect, setup.sieve, policy, claim, record)
+            verdict = await scan(request.headers, body, route.dialect, setup.sieve, policy, self._lanes, claim, record)
             if enforcing and verdict:
                 if verdict.action is Action.BLOCK:
                     raise injection(verdict, record)

@@ -16,9 +16,9 @@ from proxy.policy import ECHO, Policy, PolicyError
 from proxy.server.diagnostics import log
 from proxy.server.echo import Echo
 from proxy.server.handler import Handler
+from proxy.server.lanes import Lanes
 from proxy.server.listener import Listener
 from proxy.server.metrics import CONTENT_TYPE, Metrics
-from proxy.server.scanning import Scanner
 from proxy.server.setup import Setup, sieve_for
 from proxy.server.source import PolicySource
 from proxy.server.upstream import Destination, new_session
@@ -39,8 +39,8 @@ class Service:
         self._reload_asked = asyncio.Event()
         self._draining = False
 
-    async def start(self, scanner: Scanner) -> None:
-        self.handler = Handler(await self._set_up(self._source.first, None), scanner, self._audit, self._metrics)
+    async def start(self, lanes: Lanes) -> None:
+        self.handler = Handler(await self._set_up(self._source.first, None), lanes, self._audit, self._metrics)
         # A worker that replaces a dead one inherits the policy of start-up, and must catch up before it serves.
         if self._source.is_stale():
             await self.reload()
@@ -147,11 +147,11 @@ async def running(
         except OSError as error:
             raise PolicyError(f"audit.file: {source.first.audit.file}: {error.strerror}") from None
         stack.callback(_close_log, audit)
-        echo, scanner = Echo(), Scanner()
+        echo, lanes = Echo(), Lanes()
         stack.push_async_callback(echo.close)
-        stack.callback(scanner.close)
+        stack.callback(lanes.close)
         service = Service(source, audit, await stack.enter_async_context(new_session()), echo)
-        await service.start(scanner)
+        await service.start(lanes)
         stack.callback(asyncio.create_task(service.watch()).cancel)
 
         runner = web.ServerRunner(Listener(service.answer, service.handler.handle_invalid), shutdown_timeout=0.2)

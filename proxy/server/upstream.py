@@ -130,20 +130,31 @@ class Destination:
 
     @asynccontextmanager
     async def faults(self) -> AsyncIterator[None]:
-        """aiohttp's own messages can quote the URL, with its query, so only the kind of fault is passed on."""
         try:
             async with asyncio.timeout(self._patience):
                 yield
-        except TimeoutError:
-            raise Refusal(504, "upstream_timeout", "The upstream did not answer in time.") from None
-        except aiohttp.ClientConnectorCertificateError:
-            message = "The upstream's certificate is not trusted. A private authority goes in upstream.ca_file."
-            raise Refusal(502, "upstream_untrusted", message) from None
-        except aiohttp.WSServerHandshakeError as error:
-            status = error.status if error.status >= 400 else 502
-            raise Refusal(status, "upstream_failed", "The upstream declined the WebSocket.") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Refusal(502, "upstream_failed", f"The upstream gave no answer ({type(error).__name__}).") from None
+            _drop_tracebacks(error)
+            raise _refusal_for(error) from None
+
+
+def _refusal_for(error: Exception) -> Refusal:
+    """aiohttp's own messages can quote the URL, with its query, so only the kind of fault is passed on."""
+    match error:
+        case TimeoutError():
+            return Refusal(504, "upstream_timeout", "The upstream did not answer in time.")
+        case aiohttp.ClientConnectorCertificateError():
+            message = "The upstream's certificate is not trusted. A private authority goes in upstream.ca_file."
+            return Refusal(502, "upstream_untrusted", message)
+        case aiohttp.WSServerHandshakeError(status=status):
+            return Refusal(status if status >= 400 else 502, "upstream_failed", "The upstream declined the WebSocket.")
+    return Refusal(502, "upstream_failed", f"The upstream gave no answer ({type(error).__name__}).")
+
+
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """aiohttp leaves a failure to connect in a cycle with its frames. In an outage, their bodies would pile up."""
+    while error:
+        error.__traceback__, error = None, error.__context__
 
 
 def _held_key(settings: Upstream) -> str | None:

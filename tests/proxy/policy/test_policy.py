@@ -69,8 +69,8 @@ def test_a_profile_overlays_the_policy_also_once_printed(load):
 
 def test_the_version_follows_what_decides():
     policy = Policy()
-    assert policy.changed({"server": {"port": 1}}).version == policy.version
-    assert policy.changed({"segments": {"data": {"threshold": 0.6}}}).version != policy.version
+    assert Policy.model_validate({"server": {"port": 1}}).version == policy.version
+    assert Policy.model_validate({"segments": {"data": {"threshold": 0.6}}}).version != policy.version
     assert policy.model_copy(update={"exemptions": ("a" * 16,)}).version != policy.version
 
 
