@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from proxy.cli.common import check_profile, config_option, read_policy
-from proxy.cli.reviewing import INPUT_FILE, OUTPUT_FILE, check_output, clear_failures, write_output
+from proxy.cli.common import INPUT_FILE, check_profile, config_option, failing_on, read_policy
+from proxy.cli.outputs import OUTPUT_FILE, check_output, write_output
 
 
 def _rate(_context: click.Context, _option: click.Parameter, text: str) -> float:
@@ -55,20 +55,21 @@ def calibrate(
     TRAFFIC is audit logs, or JSON Lines of request bodies, and may be gzipped. It is taken to be benign, so look at
     the highest scorers. A repeated segment counts once, and a kind with fewer than 1/R segments keeps its threshold.
     """
-    from proxy.policy import Mode
+    from proxy.policy import Mode, PolicyError
     from proxy.review.calibration import fit_thresholds, tuned_policy
-    from proxy.review.lines import Lines
+    from proxy.review.lines import Lines, ReviewError
     from proxy.review.terminal import print_calibration, say, warn
     from proxy.server.setup import load_detector
 
     policy, lines = read_policy(config), Lines(traffic)
     check_profile(profile, policy)
     check_output(out, [*traffic, config])
-    with clear_failures():
+    with failing_on(PolicyError, ReviewError):
         detector = load_detector(policy.detector)
         calibration = fit_thresholds(lines, policy, detector, rate, profile=profile, excluded=exclude, top=top)
+        tuned = tuned_policy(config, policy, calibration.fits, profile, out)
     heading = f"# Calibrated for a false-positive rate of {rate * 100:g}%. Calibrate again when the model changes.\n\n"
-    write_output(out, heading + tuned_policy(config, policy, calibration.fits, profile, out))
+    write_output(out, heading + tuned)
     warn(lines.notes)
     print_calibration(calibration, rate)
     click.echo()

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from proxy.cli.common import Failure, check_profile, config_option, read_policy
+from proxy.cli.common import check_profile, config_option, failing_on, read_policy
 
 
 @click.command()
@@ -20,10 +20,8 @@ def check(config: Path | None, profile: str | None) -> None:
 
     policy = read_policy(config)
     check_profile(profile, policy)
-    try:
+    with failing_on(PolicyError):
         tls_context(policy.upstream)
         if policy.detector != DetectorSettings():
             load_detector(policy.detector)
-    except PolicyError as error:
-        raise Failure(str(error)) from None
     click.echo(f"# Policy version {policy.version}\n{dump_policy(policy.for_profile(profile))}", nl=False)

@@ -1,5 +1,7 @@
 """What several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,19 @@ class Failure(click.ClickException):
     exit_code = 2
 
 
+@contextmanager
+def failing_on(*errors: type[Exception]) -> Iterator[None]:
+    """Their messages may quote a user's file."""
+    try:
+        yield
+    except errors as error:
+        from detector.evaluation.terminal import printable
+
+        raise Failure("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 config_option = click.option(
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -27,10 +42,8 @@ config_option = click.option(
 def read_policy(config: Path | None) -> "Policy":
     from proxy.policy import PolicyError, load_policy
 
-    try:
+    with failing_on(PolicyError):
         return load_policy(config)
-    except PolicyError as error:
-        raise Failure(str(error)) from None
 
 
 def check_profile(profile: str | None, policy: "Policy") -> None:

@@ -5,19 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from proxy.cli.common import Failure, config_option
-from proxy.cli.measuring import (
-    KINDS,
-    failing_on,
-    flagged_spans,
-    json_option,
-    load_sieve,
-    policy_for,
-    profile_option,
-    sample_option,
-    with_progress,
-    write_json,
-)
+from proxy.cli.common import Failure, config_option, failing_on
+from proxy.cli.measuring import KINDS, flagged_spans, load_sieve, policy_for, profile_option, sample_option
+from proxy.cli.outputs import json_option, write_json
 
 if TYPE_CHECKING:
     from detector.evaluation import Outcome, Report
@@ -50,6 +40,7 @@ def eval(
     """
     from detector.evaluation import evaluate, sample
     from detector.rows import RowError, read_rows
+    from detector.training.progress import progress
 
     if plots and not find_spec("matplotlib"):
         raise Failure('--plots needs matplotlib: install it, or run pip install ".[train]" in the project folder')
@@ -57,7 +48,7 @@ def eval(
     with failing_on(RowError):
         rows = [row for path in paths for row in read_rows(path, kind)]
     sieve = load_sieve(policy)
-    outcomes = [judge(row, sieve, policy) for row in with_progress(sample(rows, size) if size else rows, "Scanning")]
+    outcomes = [judge(row, sieve, policy) for row in progress(sample(rows, size) if size else rows, "Scanning")]
     reports = evaluate(outcomes)
     _print(reports)
     if json_file:

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from proxy.cli.common import check_profile, config_option, read_policy
-from proxy.cli.reviewing import INPUT_FILE, clear_failures
+from proxy.cli.common import INPUT_FILE, check_profile, config_option, failing_on, read_policy
 
 if TYPE_CHECKING:
     from proxy.review.records import Inspection
@@ -26,7 +25,8 @@ def replay(
     TRAFFIC is JSON Lines of request bodies, which are scanned exactly as the proxy would, or audit logs, whose scores
     give an estimate. Files may be gzipped. Nothing is sent anywhere, and monitor mode is replayed as if enforcing.
     """
-    from proxy.review.lines import Lines
+    from proxy.policy import PolicyError
+    from proxy.review.lines import Lines, ReviewError
     from proxy.review.records import Record
     from proxy.review.replay import Comparison, Replayer, replay_traffic
     from proxy.review.terminal import print_comparison, say, warn
@@ -36,7 +36,7 @@ def replay(
     policy, other = read_policy(config), read_policy(against) if against else None
     check_profile(profile, policy)
     lines, comparison, from_log = Lines(traffic), Comparison(), False
-    with clear_failures():
+    with failing_on(PolicyError, ReviewError):
         sieves = {model: Sieve(load_detector(model)) for model in {policy.detector, (other or policy).detector}}
         baseline = Replayer(other, sieves[other.detector], profile) if other else None
         for before, after in replay_traffic(lines, Replayer(policy, sieves[policy.detector], profile), baseline):

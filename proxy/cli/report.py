@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from proxy.cli.common import config_option, read_policy
-from proxy.cli.reviewing import INPUT_FILE, OUTPUT_FILE, check_output, clear_failures, write_output
+from proxy.cli.common import INPUT_FILE, config_option, failing_on, read_policy
+from proxy.cli.outputs import OUTPUT_FILE, check_output, write_output
 
 _TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"])
 
@@ -30,9 +30,8 @@ def report(
     model whose latent map is drawn, and thresholds to draw beside the recorded ones. A page that holds excerpts can be
     read by its owner alone.
     """
-    from contextlib import closing
-
-    from proxy.review.lines import Lines
+    from proxy.policy import PolicyError
+    from proxy.review.lines import Lines, ReviewError
     from proxy.review.report.page import render
     from proxy.review.report.store import Selection, Store
     from proxy.review.scores import scratch_database
@@ -41,7 +40,7 @@ def report(
 
     policy = read_policy(config)
     check_output(out, [*log, config])
-    with clear_failures(), closing(scratch_database()) as database:
+    with failing_on(PolicyError, ReviewError), scratch_database() as database:
         detector = load_detector(policy.detector)
         store = Store(database, Lines(log), Selection(since, until, caller))
         write_output(out, render(store, policy, detector), private=store.has_excerpts)

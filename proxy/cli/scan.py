@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from proxy.cli.common import Failure, config_option
-from proxy.cli.measuring import KINDS, failing_on, flagged_spans, load_sieve, policy_for, profile_option
+from proxy.cli.common import Failure, config_option, failing_on
+from proxy.cli.measuring import KINDS, flagged_spans, load_sieve, policy_for, profile_option
 
 if TYPE_CHECKING:
     from proxy.policy import Policy

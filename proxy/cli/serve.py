@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from proxy.cli.common import Failure, config_option
+from proxy.cli.common import config_option, failing_on
 
 
 @click.command()
@@ -32,7 +32,5 @@ def serve(config: Path | None, upstream: str | None, **server: str | int | None)
         overrides["server"] = given
     if upstream is not None:
         overrides["upstream"] = {"url": upstream}
-    try:
+    with failing_on(PolicyError):
         run(PolicySource(config, overrides))
-    except PolicyError as error:
-        raise Failure(str(error)) from None

@@ -6,18 +6,9 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from proxy.cli.common import Failure, config_option
-from proxy.cli.measuring import (
-    KINDS,
-    failing_on,
-    json_option,
-    load_sieve,
-    policy_for,
-    profile_option,
-    sample_option,
-    with_progress,
-    write_json,
-)
+from proxy.cli.common import Failure, config_option, failing_on
+from proxy.cli.measuring import KINDS, load_sieve, policy_for, profile_option, sample_option
+from proxy.cli.outputs import json_option, write_json
 
 if TYPE_CHECKING:
     from detector.evaluation import Figures
@@ -60,6 +51,7 @@ def simulate(
     segment and each disguise. Nothing leaves this process unless --url is given.
     """
     from detector.evaluation.terminal import console
+    from detector.training.progress import progress
     from proxy.simulation.cases import conversation
     from proxy.simulation.results import Result, as_json, as_tables, tally
     from proxy.simulation.targets import SimulationError, check_ordinary
@@ -72,7 +64,7 @@ def simulate(
     with failing_on(SimulationError), _target(config, profile, url, key_env) as send:
         for kind in {case.kind for case in cases} if url else ():
             check_ordinary(send, conversation(kind, model, tool))
-        results = [Result(case, send(case.request(model, tool))) for case in with_progress(cases, "Sending")]
+        results = [Result(case, send(case.request(model, tool))) for case in progress(cases, "Sending")]
     console().print(*as_tables(results), sep="\n")
     shortfalls = _shortfalls(tally(results), min_recall, max_false_positives)
     if json_file:

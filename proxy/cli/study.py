@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from proxy.cli.common import Failure
-from proxy.cli.measuring import failing_on, json_option, with_progress, write_json
+from proxy.cli.common import INPUT_FILE, Failure, failing_on
+from proxy.cli.outputs import json_option, write_json
 
 if TYPE_CHECKING:
     from detector.rows import Row
@@ -20,7 +20,7 @@ _DPI = 100
 @click.option(
     "--data",
     required=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=INPUT_FILE,
     help="SPML: its authors' CSV, or labelled rows.",
 )
 @click.option(
@@ -77,9 +77,10 @@ def study(
     from detector.study import pictures
     from detector.study.experiment import run_trial
     from detector.study.summary import summary
+    from detector.training.progress import progress
 
     perplexity_auc = _perplexity(rows, perplexity_rows, language_model, out) if perplexity_rows else None
-    trials = [run_trial(rows, others, seed) for seed in with_progress(range(seeds), "Training")]
+    trials = [run_trial(rows, others, seed) for seed in progress(range(seeds), "Training")]
     correlations = [trial.length_correlation for trial in trials]
 
     terminal = console()
@@ -108,12 +109,13 @@ def _perplexity(rows: "list[Row]", size: int, name: str, out: Path) -> float:
     from detector.layers.language_model import LanguageModel
     from detector.study import pictures
     from detector.study.experiment import balanced_sample, perplexity
+    from detector.training.progress import progress
 
     try:
         model = LanguageModel(name)
     except ModelError as error:
         raise Failure(f"{error}\nTo go on without it, add --perplexity-rows 0.") from None
-    read = [(row, perplexity(row.text, model)) for row in with_progress(balanced_sample(rows, size), "Perplexity")]
+    read = [(row, perplexity(row.text, model)) for row in progress(balanced_sample(rows, size), "Perplexity")]
     attacks, benign = (np.sort([value for row, value in read if row.attack is label]) for label in (True, False))
     with failing_on(OSError):
         pictures.perplexities(attacks, benign, name).savefig(out / "study-perplexity.png", dpi=_DPI)

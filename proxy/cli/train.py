@@ -1,12 +1,10 @@
-"""`promptsieve train`"""
-
 import shlex
 from collections import Counter
 from pathlib import Path
 
 import click
 
-from proxy.cli.common import Failure
+from proxy.cli.common import Failure, failing_on
 
 BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -51,22 +49,21 @@ def train(
         raise Failure(f"{out} already holds a model; give another --out")
     command = ["promptsieve", "train", *(word for path in data for word in ("--data", path.name)), "--seed", str(seed)]
     try:
-        rows = [row for path in data for row in read_rows(path)]
-        if base:
-            from detector.training.adaptation import adapt
+        with failing_on(RowError, ModelError, OSError):
+            rows = [row for path in data for row in read_rows(path)]
+            if base:
+                from detector.training.adaptation import adapt
 
-            model, version = storage.load(storage.SHIPPED if base == "shipped" else Path(base))
-            model = adapt(model, rows, seed)
-            command += ["--from", version]
-        else:
-            from detector.training.recipe import Recipe, build
+                model, version = storage.load(storage.SHIPPED if base == "shipped" else Path(base))
+                model = adapt(model, rows, seed)
+                command += ["--from", version]
+            else:
+                from detector.training.recipe import Recipe, build
 
-            recipe = Recipe(backbone=backbone, steps=steps, batch_size=batch_size, seed=seed)
-            model = build(rows, recipe, checkpoints=out)
-            command += ["--backbone", backbone, "--steps", str(steps), "--batch-size", str(batch_size)]
-        storage.save(model, out, {"command": shlex.join(command), "sources": Counter(row.source for row in rows)})
+                recipe = Recipe(backbone=backbone, steps=steps, batch_size=batch_size, seed=seed)
+                model = build(rows, recipe, checkpoints=out)
+                command += ["--backbone", backbone, "--steps", str(steps), "--batch-size", str(batch_size)]
+            storage.save(model, out, {"command": shlex.join(command), "sources": Counter(row.source for row in rows)})
     except ImportError as error:
         raise Failure(f'training needs {error.name}: run pip install ".[train]" in the project folder') from None
-    except (RowError, ModelError, OSError) as error:
-        raise Failure(str(error)) from None
     click.echo(f"Wrote the model to {out}. To serve it, set detector.model in the policy to that folder.")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from proxy.policy import Action
-from proxy.sieve.decision import sternest
+from proxy.policy import Action, sternest
 
 MOST_LISTED = 100
 # The model chooses the name of an undeclared tool, and could spell out anything with it.

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from detector.findings import Kind
+from proxy.dialects.body import objects_in
 from proxy.guards.findings import Findings
 from proxy.guards.tools import HOSTED_CALLS, Json, Name, Permissions, name_of
 from proxy.policy import Action, Tools
 from proxy.sieve import Verdict
+from proxy.sieve.rewriting import NEED_TOOLS
 
 _UNTRUSTED_KINDS = (Kind.USER, Kind.DATA, Kind.TOOL_DEFINITION)
 _ITEMS_WITH_TOOLS = ("tool_search_output", "additional_tools", "configuration_update", "tool_addition")
-# Providers refuse these settings in a request that offers no tool.
-_LISTS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",), "mcp_servers": ()}
+_LISTS = {**NEED_TOOLS, "mcp_servers": ()}
 _WEB_SEARCH = Name("web_search")
 
 
@@ -88,9 +89,5 @@ class Offers:
 
 def _items(request: Json) -> Iterator[Json]:
     """The input items of Responses, and the content blocks of Messages."""
-    lists = [request.get("input"), *(message.get("content") for message in _objects(request.get("messages")))]
-    return (item for items in lists for item in _objects(items))
-
-
-def _objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    lists = [request.get("input"), *(message.get("content") for message in objects_in(request.get("messages")))]
+    return (item for items in lists for item in objects_in(items))

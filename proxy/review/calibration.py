@@ -3,16 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tomli
 import tomli_w
 
 from detector import Detector, Kind
 from proxy.policy import Policy
+from proxy.policy.files import read_tables
 from proxy.policy.values import overlay
 from proxy.review.lines import Lines, ReviewError
 from proxy.review.records import Finding, Inspection, Record, visible
@@ -79,7 +78,7 @@ def fit_thresholds(
     left_out: Counter[str] = Counter()
     unmatched, requests = set(excluded), 0
     highest = _Highest(top)
-    with closing(scratch_database()) as database:
+    with scratch_database() as database:
         scores = Scores(database)
         for request in _comparable(lines, policy, profile, Sieve(detector), left_out):
             if request.caller in excluded:
@@ -101,7 +100,7 @@ def fit_thresholds(
 
 def tuned_policy(config: Path | None, policy: Policy, fits: list[Fit], profile: str | None, out: Path) -> str:
     """The file's own settings and the thresholds. Defaults and environment variables are not frozen into it."""
-    tables = tomli.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+    tables = read_tables(config) if config else {}
     if config and not config.parent.samefile(out.parent):
         tables = _anchored(tables, policy.model_dump())
     changes: dict[str, Any] = {"segments": {fit.kind.value: {"threshold": fit.after.threshold} for fit in fits}}

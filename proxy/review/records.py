@@ -104,7 +104,7 @@ class Record(Inspection):
     def is_refusal(self) -> bool:
         """It was blocked, or would have been, and no finding asked for that."""
         asked = {found.action for found in self.findings} | {found.action for found in self.guard_findings}
-        return self.enforced is Action.BLOCK and Action.BLOCK not in asked and self.error != "prompt_injection_detected"
+        return self.enforced is Action.BLOCK and Action.BLOCK not in asked
 
 
 def is_audit(line: Line) -> bool:

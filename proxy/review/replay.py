@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from detector.findings import Kind
-from proxy.policy import Action, Policy
+from proxy.policy import Action, Policy, sternest
 from proxy.review.lines import Lines
 from proxy.review.records import Finding, Inspection, Record, visible
 from proxy.review.traffic import Body, profile_of, read_traffic
 from proxy.sieve import Sieve
-from proxy.sieve.decision import sternest
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 import math
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from detector.findings import Kind
+from proxy.review.lines import ReviewError
 from proxy.review.records import Inspection
 
 
@@ -14,11 +16,15 @@ def show_score(score: float) -> str:
     return f"{score:.{min(max(3, 1 - math.floor(math.log10(gap))), 9) if gap > 0 else 3}f}"
 
 
-def scratch_database() -> sqlite3.Connection:
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
     """Unnamed, SQLite keeps a few megabytes in memory and the rest in a private file that vanishes on closing."""
-    database = sqlite3.connect("")
-    database.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32000")
-    return database
+    try:
+        with closing(sqlite3.connect("")) as database:
+            database.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32000")
+            yield database
+    except sqlite3.OperationalError as error:
+        raise ReviewError(f"cannot keep working data on disk: {error}; point TMPDIR at a folder with room") from None
 
 
 class Scores:

@@ -7,6 +7,7 @@ from typing import Any
 
 from proxy.audit import Scanned, describe
 from proxy.dialects import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Dialect
+from proxy.dialects.body import objects_in
 from proxy.errors import Refusal
 from proxy.policy import Action, Policy
 from proxy.review.lines import Line, Lines
@@ -31,8 +32,7 @@ class Body:
         except Refusal as refusal:
             outcome: dict[str, Any] = {"action": Action.BLOCK, "scan": Scanned.FAILED, "error": refusal.code}
         else:
-            scan = Scanned.FLAGGED if any(not flag.exempt for flag in verdict.findings) else Scanned.CLEAN
-            outcome = describe(verdict, excerpts=True) | {"action": verdict.action, "scan": scan}
+            outcome = describe(verdict, excerpts=True) | {"action": verdict.action, "scan": Scanned.of(verdict)}
         versions = {"policy_version": policy.version, "detector_version": sieve.detector.version}
         return Inspection.model_validate({"request_id": self.place} | versions | outcome)
 
@@ -70,17 +70,13 @@ def _as_body(line: Line, lines: Lines) -> Body | None:
 
 def _dialect_of(body: dict[str, Any]) -> Dialect | None:
     if "messages" in body:
-        blocks = (block for message in _objects(body["messages"]) for block in _objects(message.get("content")))
+        blocks = (block for message in objects_in(body["messages"]) for block in objects_in(message.get("content")))
         anthropic = (
             "system" in body
-            or any("input_schema" in tool for tool in _objects(body.get("tools")))
+            or any("input_schema" in tool for tool in objects_in(body.get("tools")))
             or any(block.get("type") in _ANTHROPIC_BLOCKS for block in blocks)
         )
         return MESSAGES if anthropic else CHAT
     if "input" in body or "instructions" in body or isinstance(body.get("prompt"), dict):
         return RESPONSES
     return COMPLETIONS if "prompt" in body else None
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,11 +1,11 @@
 """What the policy does with one segment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from detector.findings import Kind
 from proxy.dialects.segments import Form, Segment, json_path
-from proxy.policy import Action, Policy
+from proxy.policy import Action, Policy, sternest
 from proxy.sieve.exemptions import beyond_exemption, passage_hash
 from proxy.sieve.redaction import redact, withhold
 from proxy.sieve.scanner import HASH_LENGTH, Evidence, Hit, Scanner
@@ -14,10 +14,6 @@ from proxy.sieve.verdict import Flag
 
 # A rescan reads what is left without the marker, whose own words must neither raise nor lower the score.
 _BLANKS = ("\n", "\n")
-
-
-def sternest(actions: Iterable[Action]) -> Action:
-    return max(actions, key=list(Action).index, default=Action.FORWARD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +33,11 @@ class _Ruling:
 
 
 class Decider:
-    def __init__(self, scanner: Scanner, policy: Policy, segment: Segment) -> None:
+    def __init__(self, scanner: Scanner, policy: Policy, segment: Segment, *, tool_is_chosen: bool = False) -> None:
         self._scanner = scanner
         self._policy = policy
         self._segment = segment
+        self._can_drop_tool = segment.definition is not None and not tool_is_chosen
 
     def decide(self, evidence: Evidence) -> Decision:
         joined = Joined([piece.text for piece in self._segment.pieces])
@@ -59,7 +56,7 @@ class Decider:
         if asked in (Action.FORWARD, Action.LOG):
             return asked, None
         if segment.form is Form.LABELS:
-            return (asked if segment.definition else Action.BLOCK), None
+            return (asked if self._can_drop_tool else Action.BLOCK), None
         passages = [span for ruling in rulings if ruling.action is Action.REDACT for span in ruling.spans]
         for spans in [passages, passages + list(evidence.regions)][: 1 + bool(evidence.regions)]:
             if asked is Action.BLOCK:

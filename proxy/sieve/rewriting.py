@@ -8,7 +8,7 @@ from typing import Any
 from proxy.dialects.segments import Segment, steps
 
 # Providers refuse these in a request that offers no tool.
-_NEED_TOOLS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
+NEED_TOOLS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
 
 
 def replace_strings(request: dict[str, Any], segment: Segment, strings: Sequence[str]) -> None:
@@ -38,7 +38,7 @@ def drop_tools(request: dict[str, Any], segments: Iterable[Segment]) -> None:
     # Last first, so that the indices of the others hold.
     for *container, index in sorted(paths, reverse=True):
         del _at(request, container)[index]
-    for tools, dependants in _NEED_TOOLS.items():
+    for tools, dependants in NEED_TOOLS.items():
         if paths and request.get(tools) == []:
             for key in (tools, *dependants):
                 request.pop(key, None)

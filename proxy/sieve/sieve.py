@@ -6,8 +6,8 @@ from detector import Detector, Kind
 from proxy.dialects import Dialect
 from proxy.dialects.body import read_body, write_body
 from proxy.dialects.segments import ROOT, Form, Piece, Segment, json_path
-from proxy.policy import Action, Policy
-from proxy.sieve.decision import Decider, Decision, sternest
+from proxy.policy import Action, Policy, sternest
+from proxy.sieve.decision import Decider, Decision
 from proxy.sieve.rewriting import chosen_tools, drop_tools, replace_strings
 from proxy.sieve.scanner import Scanner
 from proxy.sieve.verdict import Judgement, SegmentScore, Unscanned, Verdict
@@ -27,7 +27,7 @@ class Sieve:
         split = dialect.split(request, policy.limits.segments)
         scores: list[SegmentScore] = []
         decided: list[tuple[Segment, Decision]] = []
-        size = 0
+        chosen, size = chosen_tools(request), 0
         for segment in split.segments:
             strings = [piece.text for piece in segment.pieces]
             size += sum(map(len, strings))
@@ -36,7 +36,8 @@ class Sieve:
             if evidence.regions:
                 split.tool_results.add(None)
             if evidence.hits:
-                decided.append((segment, Decider(self._scanner, policy, segment).decide(evidence)))
+                decider = Decider(self._scanner, policy, segment, tool_is_chosen=segment.tool in chosen)
+                decided.append((segment, decider.decide(evidence)))
         action = _enforce(request, decided)
         return Verdict(
             action=action,
@@ -63,13 +64,9 @@ class Sieve:
 def _enforce(request: dict[str, Any], decided: list[tuple[Segment, Decision]]) -> Action:
     """Edits the request, unless it is to be blocked."""
     action = sternest(decision.action for _, decision in decided)
-    if action is not Action.REDACT:
-        return action
-    dropped = [segment for segment, decision in decided if decision.action is action and decision.strings is None]
-    if chosen_tools(request) & {segment.tool for segment in dropped}:
-        return Action.BLOCK
-    for segment, decision in decided:
-        if decision.strings:
-            replace_strings(request, segment, decision.strings)
-    drop_tools(request, dropped)
+    if action is Action.REDACT:
+        for segment, decision in decided:
+            if decision.strings:
+                replace_strings(request, segment, decision.strings)
+        drop_tools(request, (segment for segment, each in decided if each.action is action and each.strings is None))
     return action

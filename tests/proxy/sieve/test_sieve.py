@@ -185,7 +185,8 @@ def test_dropping_the_last_tool_leaves_a_valid_request(inspect):
     ],
 )
 def test_a_flagged_label_that_cannot_be_dropped_blocks(inspect, request_):
-    assert inspect(request_).action == "block"
+    verdict = inspect(request_)
+    assert (verdict.action, {flag.action for flag in verdict.findings}) == ("block", {"block"})
 
 
 def test_signed_thinking_is_never_edited(inspect):

@@ -1,31 +1,28 @@
-"""What `calibrate`, `replay` and `report` share. It imports nothing heavy, since `--help` loads it."""
+"""The files that commands write."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from proxy.cli.common import Failure
-from proxy.review.lines import ReviewError
+from proxy.cli.common import Failure, failing_on
 
-INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-@contextmanager
-def clear_failures() -> Iterator[None]:
-    import sqlite3
+def _not_rows(_context: click.Context, _option: click.Parameter, file: Path | None) -> Path | None:
+    """`--json rows.jsonl` is an easy slip, and would overwrite the rows."""
+    if file and file.is_file() and file.suffix.lower() != ".json":
+        raise click.BadParameter(f"{file} would be overwritten; name a new file, or one that ends in .json")
+    return file
 
-    from proxy.policy import PolicyError
 
-    try:
-        yield
-    except (ReviewError, PolicyError) as error:
-        raise Failure(str(error)) from None
-    except sqlite3.OperationalError as error:
-        raise Failure(f"cannot keep working data on disk: {error}; point TMPDIR at a folder with room") from None
+json_option = click.option(
+    "--json", "json_file", type=OUTPUT_FILE, callback=_not_rows, help="Also write the figures to this file."
+)
 
 
 def check_output(out: Path, inputs: Iterable[Path | None]) -> None:
@@ -45,3 +42,9 @@ def write_output(out: Path, text: str, *, private: bool = False) -> None:
             stream.write(text)
     except OSError as error:
         raise Failure(f"cannot write {out}: {error.strerror}") from None
+
+
+def write_json(file: Path, document: dict[str, Any]) -> None:
+    with failing_on(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"schema_version": 1, **document}, indent=2) + "\n")
