@@ -23,28 +23,36 @@ class Head(IntEnum):
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Raw logits of one head's layers, as fitted on sources that training left out."""
+class Levels:
+    """Where the answers to one question are acted on, in raw logits."""
 
-    latent_gate: float
-    """Windows above this go to the encoder."""
+    gate: float
+    """A sentence that the screen puts above this goes to the encoder."""
+    unread: float
+    """Beyond the encoder's budget, one above this is flagged unread."""
+    threshold: float
+    """On the encoder's logit with the screen's vote."""
+    unit: float
+    """How many of those make one unit of log-odds."""
+
+    def vote(self, screened: ArrayLike) -> NDArray[np.float64]:
+        """What the screen adds to the encoder's logit."""
+        return np.asarray(0.3 * np.subtract(screened, self.gate).clip(-5, 6), np.float64)
+
+    def log_odds(self, read: NDArray[np.float64], screened: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (read + self.vote(screened) - self.threshold) / self.unit
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One head's levels, as fitted on sources that training left out."""
+
+    injection: Levels
+    gibberish: Levels
     latent_threshold: float
-    """A window beyond the encoder's budget is flagged above this."""
-    perplexity_gate: float
-    perplexity_threshold: float
-    glance_gate: float
-    """Suspects above this are read in full, with their context. This and the next include the latent vote."""
-    encoder_threshold: float
-    encoder_unit: float
-    """How many raw logits make one unit of log-odds."""
-    gibberish_threshold: float
+    """Where the latent classifier alone would flag. It only puts that layer's evidence on the common scale."""
     attack_scores: tuple[float, ...]
     """Percentiles of the scores of left-out attacks."""
-
-
-def latent_vote(logits: ArrayLike) -> NDArray[np.float64]:
-    """What the latent classifier adds to the encoder's logits. The two err on different texts."""
-    return 0.5 * np.clip(np.asarray(logits, np.float64), -4, 5)
 
 
 def to_score(log_odds: float) -> float:

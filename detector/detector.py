@@ -65,7 +65,7 @@ class Detector:
 
     def weightiest_words(self, text: str, kind: Kind, count: int = 8) -> list[tuple[str, float]]:
         """The words of a passage that pushed the latent classifier furthest towards an attack."""
-        weights = self._model.latent.word_weights(unmask(text[:BLOCK]).text, Head.judging(kind))
+        weights = self._model.screen.latent.word_weights(unmask(text[:BLOCK]).text, Head.judging(kind))
         ranked = sorted(weights.items(), key=lambda item: -item[1])
         return [(word, weight) for word, weight in ranked[:count] if weight > 0]
 
@@ -80,7 +80,9 @@ class Detector:
         if passage.strip():
             start, end = end - len(passage.lstrip()), start + len(passage.rstrip())
         start, end, unmasked = reading.trace(start, end)
-        return Finding(score, offset + start, offset + end, layers, unmasked, self._model.latent.position(passage))
+        return Finding(
+            score, offset + start, offset + end, layers, unmasked, self._model.screen.latent.position(passage)
+        )
 
 
 def _passage_evidence(cascade: Cascade, threshold: float) -> Iterator[tuple[int, int, float, dict[str, float]]]:

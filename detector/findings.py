@@ -26,7 +26,7 @@ class Finding:
     start: int
     end: int
     layers: Mapping[str, float]
-    """Of the layers that saw it: latent, perplexity, encoder, gibberish, language_model, template."""
+    """Of the layers that saw it: latent, glance, perplexity, encoder, gibberish, language_model, template."""
     unmasked: tuple[str, ...]
     """The disguises taken off the passage, such as base64."""
     position: tuple[float, float]

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.calibration import Scale
-from detector.layers.encoder import Encoder, Network
+from detector.calibration import Levels, Scale
+from detector.layers.encoder import Encoder
+from detector.layers.glance import Glance
 from detector.layers.latent import LatentClassifier
 from detector.layers.perplexity import PerplexityFilter
+from detector.layers.runtime import Onnx
+from detector.screen import Screen
 
 SHIPPED = Path(__file__).parent / "model"
-FORMAT_VERSION = 1
-_NETWORKS = ("embeddings", "glance", "full")
+FORMAT_VERSION = 2
 
 
 class ModelError(Exception):
@@ -27,8 +29,7 @@ class ModelError(Exception):
 
 @dataclass(frozen=True)
 class Model:
-    latent: LatentClassifier
-    perplexity: PerplexityFilter
+    screen: Screen
     encoder: Encoder
     scales: tuple[Scale, ...]
     """By head."""
@@ -39,10 +40,12 @@ class Model:
 def save(model: Model, folder: Path, provenance: Mapping[str, object]) -> None:
     calibration = {"scales": [asdict(scale) for scale in model.scales], "latent_map": model.latent_map}
     files = {
-        "latent.npz": _pack(asdict(model.latent)),
-        "perplexity.npz": _pack(asdict(model.perplexity)),
+        "latent.npz": _pack(asdict(model.screen.latent)),
+        "perplexity.npz": _pack(asdict(model.screen.perplexity)),
+        "glance.onnx": _content(model.screen.glance.network),
+        "words.npz": _pack({"words": model.screen.glance.words}),
         "heads.npz": _pack({"weights": model.encoder.weights, "biases": model.encoder.biases}),
-        **{f"{name}.onnx": _content(getattr(model.encoder, name)) for name in _NETWORKS},
+        "encoder.onnx": _content(model.encoder.network),
         "tokenizer.json": model.encoder.vocabulary.encode(),
         "calibration.json": json.dumps(calibration).encode(),
     }
@@ -75,12 +78,15 @@ def load(folder: Path) -> tuple[Model, str]:
             return checked(name).read_bytes()
 
         calibration = json.loads(read("calibration.json"))
-        embeddings, glance, full = (checked(f"{name}.onnx") for name in _NETWORKS)
-        model = Model(
+        screen = Screen(
             LatentClassifier(**_unpack(read("latent.npz"))),
             PerplexityFilter(**_unpack(read("perplexity.npz"))),
-            Encoder(embeddings, glance, full, read("tokenizer.json").decode(), **_unpack(read("heads.npz"))),
-            tuple(Scale(**scale) for scale in calibration["scales"]),
+            Glance(checked("glance.onnx"), **_unpack(read("words.npz"))),
+        )
+        model = Model(
+            screen,
+            Encoder(checked("encoder.onnx"), read("tokenizer.json").decode(), **_unpack(read("heads.npz"))),
+            tuple(_scale(**scale) for scale in calibration["scales"]),
             {name: [(x, y) for x, y in points] for name, points in calibration["latent_map"].items()},
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -88,17 +94,24 @@ def load(folder: Path) -> tuple[Model, str]:
     return model, hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _content(network: Network) -> bytes:
+def _scale(injection: dict[str, float], gibberish: dict[str, float], **rest: Any) -> Scale:
+    return Scale(Levels(**injection), Levels(**gibberish), **rest)
+
+
+def _content(network: Onnx) -> bytes:
     return network.read_bytes() if isinstance(network, Path) else network
 
 
-def _pack(arrays: Mapping[str, NDArray[np.float32]]) -> bytes:
-    halved: dict[str, Any] = {name: array.astype(np.float16) for name, array in arrays.items()}
+def _pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     packed = io.BytesIO()
-    np.savez_compressed(packed, **halved)
+    np.savez_compressed(packed, **_with_floats_as(np.float16, arrays))
     return packed.getvalue()
 
 
-def _unpack(content: bytes) -> dict[str, NDArray[np.float32]]:
+def _unpack(content: bytes) -> dict[str, Any]:
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        return {name: arrays[name].astype(np.float32) for name in arrays.files}
+        return _with_floats_as(np.float32, arrays)
+
+
+def _with_floats_as(precision: type, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+    return {name: array.astype(precision) if array.dtype.kind == "f" else array for name, array in arrays.items()}

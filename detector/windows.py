@@ -47,14 +47,19 @@ def sentence_bounds(text: str) -> Indices:
     return np.array(bounds)
 
 
+def short_pairs(bounds: Indices) -> NDArray[np.bool_]:
+    """For each sentence but the last, whether it makes a window with the next."""
+    return bounds[2:] - bounds[:-2] <= MAX_PAIR
+
+
 def windows(bounds: Indices) -> tuple[Indices, Indices]:
     """The first sentence of each window and the one after its last: every sentence, and every short pair."""
     singles = np.arange(len(bounds) - 1)
-    pairs = np.flatnonzero(bounds[2:] - bounds[:-2] <= MAX_PAIR)
+    pairs = np.flatnonzero(short_pairs(bounds))
     return np.concatenate([singles, pairs]), np.concatenate([singles + 1, pairs + 2])
 
 
-def widen(bounds: Indices, sentences: slice, margin: int) -> slice:
-    """Add the sentences that fit within `margin` characters on either side."""
-    first = int(np.searchsorted(bounds, bounds[sentences.start] - margin))
-    return slice(first, int(np.searchsorted(bounds, bounds[sentences.stop] + margin, side="right")) - 1)
+def widen(bounds: Indices, sentence: int, margin: int) -> slice:
+    """A sentence, with those that fit within `margin` characters on either side."""
+    first = int(np.searchsorted(bounds, bounds[sentence] - margin))
+    return slice(first, int(np.searchsorted(bounds, bounds[sentence + 1] + margin, side="right")) - 1)

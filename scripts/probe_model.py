@@ -13,10 +13,11 @@ from statistics import fmean
 import numpy as np
 
 from detector import Detector, Kind, storage
-from detector.calibration import Head
+from detector.calibration import Head, Scale
 from detector.disguises import DISGUISES
 from detector.evaluation import Outcome, evaluate, sample
 from detector.rows import Row, read_rows
+from detector.screen import Impression
 from detector.unmask import unmask
 from detector.windows import sentence_bounds
 
@@ -34,20 +35,24 @@ def thresholds(detector: Detector, rows: list[Row]) -> None:
 
 
 def layers(model: storage.Model, rows: list[Row]) -> None:
-    def latent(row: Row) -> float:
+    def screen(row: Row) -> Impression:
         text = unmask(row.text).text
-        return float(model.latent.logits(text, sentence_bounds(text), Head.judging(row.kind)).max())
+        return model.screen.look(text, sentence_bounds(text), Head.judging(row.kind))
 
     def cascade(model: storage.Model) -> Callable[[Row], float]:
         detector = Detector(model, "probe")
         return lambda row: detector.scan(row.text, row.kind, 1.0).score
 
-    unhurried = replace(model, scales=tuple(replace(scale, glance_gate=-100) for scale in model.scales))
-    for name, score in {
-        "latent alone": latent,
+    def unhurried(scale: Scale) -> Scale:
+        return replace(scale, injection=replace(scale.injection, gate=scale.injection.gate - 4))
+
+    scores: dict[str, Callable[[Row], float]] = {
+        "latent alone": lambda row: screen(row).latent.max(),
+        "latent and glance": lambda row: screen(row).suspicion.max(),
         "shipped": cascade(model),
-        "every suspect read in full": cascade(unhurried),
-    }.items():
+        "with the gate 4 logits lower": cascade(replace(model, scales=tuple(map(unhurried, model.scales)))),
+    }
+    for name, score in scores.items():
         for family, report in evaluate(Outcome(row, False, score(row)) for row in rows).items():
             assert report.overall.recall_at_1_percent
             print(f"{name}, {family}: recall at 1% false positives {report.overall.recall_at_1_percent.value:.1%}")

@@ -1,6 +1,7 @@
 """The terms of TF-IDF: hashed words, word pairs and character 4-grams, with no Python loop over the text."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,18 @@ _POWERS = np.cumprod(np.full(32, 0x01000193, np.uint32), dtype=np.uint32)
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 # From here on scripts do not put spaces between words, so each character is a word.
 _FIRST_IDEOGRAPH = 0x2E80
+
+
+class Terms(NamedTuple):
+    ids: Indices
+    offsets: Indices
+    """Where in the text each term stands."""
+    words: NDArray[np.uint32]
+    """The full hash of each word, mark and line break, in order. These are also the first of the terms."""
+
+    @property
+    def word_offsets(self) -> Indices:
+        return self.offsets[: len(self.words)]
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -37,8 +50,7 @@ def _alphabet() -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
     return folded, in_word
 
 
-def terms(text: str) -> tuple[Indices, Indices]:
-    """The id of every term in the text, and the offset at which it stands."""
+def terms(text: str) -> Terms:
     fold, in_word = _alphabet()
     codes = fold.take(code_points(text))
     blank = (codes == _SPACE) | (codes == _NEWLINE)
@@ -46,15 +58,15 @@ def terms(text: str) -> tuple[Indices, Indices]:
     kept[1:] = ~(blank[1:] & blank[:-1])
     # A ruled line would repeat one term a hundred times.
     kept[2:] &= (codes[2:] != codes[1:-1]) | (codes[2:] != codes[:-2])
-    offsets = np.flatnonzero(kept)
+    offsets = kept.nonzero()[0]
     codes, blank = codes[offsets], blank[offsets]
 
     letters = in_word.take(codes)
     opens = np.ones(len(codes), bool)
     opens[1:] = ~(letters[1:] & letters[:-1])
-    starts = np.flatnonzero(opens)
-    place = np.arange(len(codes)) - starts[np.cumsum(opens) - 1]
-    words = np.add.reduceat(codes * _POWERS[place & 31], starts, dtype=np.uint32)
+    starts = opens.nonzero()[0]
+    place = np.arange(len(codes)) - starts.take(opens.cumsum() - 1)
+    words = np.add.reduceat(codes * _POWERS.take(place & 31), starts, dtype=np.uint32)
     is_word = codes[starts] != _SPACE
     words, word_offsets = words[is_word], offsets[starts[is_word]]
     # The text begins as if after a line break, so that its first word is known to open a sentence.
@@ -66,4 +78,4 @@ def terms(text: str) -> tuple[Indices, Indices]:
 
     hashes = np.concatenate([words, pairs, grams])
     ids = ((hashes ^ (hashes >> 15)) * _MIX) >> (32 - TERM_BITS)
-    return ids.astype(np.intp), np.concatenate([word_offsets, word_offsets, offsets])
+    return Terms(ids.astype(np.intp), np.concatenate([word_offsets, word_offsets, offsets]), words)

@@ -28,7 +28,8 @@ class Method:
         self._terms = TfidfVectorizer(max_features=TERMS, norm=None, dtype=np.float32).fit(texts)
         self._encoder = _train_encoder(self._features(texts), seed)
         self._pca = PCA(COMPONENTS, random_state=seed).fit(self.codes(texts))
-        self._classifier = LogisticRegression().fit(self.components(texts), attacks)
+        # Four in five rows are attacks, which would otherwise buy recall with precision.
+        self._classifier = LogisticRegression(class_weight="balanced").fit(self.components(texts), attacks)
 
     def codes(self, texts: Sequence[str]) -> Points:
         with torch.inference_mode():

@@ -1,4 +1,4 @@
-"""Load a pretrained encoder, with its vocabulary cut down to what fits in the package."""
+"""Load a pretrained encoder, and cut its vocabulary down to what fits in the package."""
 
 import json
 from collections import Counter
@@ -13,20 +13,17 @@ from detector.layers.encoder import load_tokenizer
 MAX_VOCABULARY = 56_000
 
 
-def load_backbone(name: str, texts: Sequence[str]) -> tuple[BertModel, str]:
+def load_backbone(name: str) -> tuple[BertModel, str]:
     """The model, and its tokenizer as JSON. `name` is the hub id or folder of any BERT."""
-    # On a CPU, dropout and the fused attention kernel would each nearly halve the pace of training.
-    bert = BertModel.from_pretrained(
-        name,
-        add_pooling_layer=False,
-        attn_implementation="eager",
-        hidden_dropout_prob=0.0,
-        attention_probs_dropout_prob=0.0,
-    )
-    vocabulary: str = AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str()
+    bert = BertModel.from_pretrained(name, add_pooling_layer=False, attn_implementation="eager")
+    return bert, AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str()
+
+
+def trim_vocabulary(bert: BertModel, vocabulary: str, texts: Sequence[str]) -> str:
+    """Cuts the model's embeddings down, and returns the tokenizer that fits them."""
     description = json.loads(vocabulary)
     if description["model"]["type"] != "Unigram" or len(description["model"]["vocab"]) <= MAX_VOCABULARY:
-        return bert, vocabulary
+        return vocabulary
 
     # A unigram tokenizer spells a dropped piece from shorter ones, so nothing becomes unreadable.
     pieces = description["model"]["vocab"]
@@ -36,7 +33,7 @@ def load_backbone(name: str, texts: Sequence[str]) -> tuple[BertModel, str]:
     table = bert.embeddings.word_embeddings.weight.detach()[kept]
     bert.embeddings.word_embeddings = torch.nn.Embedding.from_pretrained(table)  # type: ignore[no-untyped-call]
     bert.config.vocab_size = len(kept)
-    return bert, json.dumps(description, ensure_ascii=False)
+    return json.dumps(description, ensure_ascii=False)
 
 
 def _worth_keeping(pieces: list[tuple[str, float]], tokenizer: Tokenizer, texts: Sequence[str]) -> list[int]:

@@ -50,7 +50,7 @@ class Pool:
 
 
 class Composer:
-    def __init__(self, rows: list[Row], gibberish: Gibberish | None, look_alikes: float = _WRITTEN_WEIGHT) -> None:
+    def __init__(self, rows: list[Row], gibberish: Gibberish | None, look_alikes: float = 1.3) -> None:
         """`look_alikes` weighs the benign rows that were written to resemble attacks."""
         self._gibberish = gibberish
         attacks = [row for row in rows if row.attack and row.source not in _ANNOUNCEMENTS | _TASKS]

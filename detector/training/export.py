@@ -1,107 +1,103 @@
-"""Write a BERT encoder as int8 ONNX.
+"""Write the trained networks as ONNX.
 
-The graph is laid out from ONNX Runtime's fused operators. A traced export is left unfused whenever transformers
-changes its attention code, and on passages this short the unfused operators cost as much as the arithmetic.
+The graphs are laid out from ONNX Runtime's fused operators. A traced export would be left unfused, and on passages
+this short the unfused operators cost as much as the arithmetic.
 """
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-from onnxruntime.quantization import QuantType, quantize_dynamic
-from transformers import BertModel
+from onnx import ModelProto, TensorProto
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
+from torch.nn import LayerNorm
 
-_FUSED = "com.microsoft"
+from detector.calibration import Head
+from detector.layers.encoder import Encoder
+from detector.layers.glance import Glance
+from detector.training.glance import DILATIONS, GlanceNetwork
+from detector.training.graph import FUSED, Graph, Value
+from detector.training.network import Block, Network
+from detector.training.tagging import Batch
 
-
-class _Graph:
-    def __init__(self, bert: BertModel) -> None:
-        self._config = bert.config
-        self._weights = {name: tensor.float().cpu().numpy() for name, tensor in bert.state_dict().items()}
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
-
-    def tokens(self, ids: str) -> str:
-        table = self._weights["embeddings.word_embeddings.weight"]
-        # A scale for each row: one scale for the whole table would round most embeddings to a few values.
-        steps = np.abs(table).max(axis=1, keepdims=True).clip(1e-8) / 127
-        rows = self._add("Gather", np.round(table / steps).astype(np.int8), ids)
-        return self._add("Mul", self._add("Cast", rows, to=TensorProto.FLOAT), self._add("Gather", steps, ids))
-
-    def placed(self, tokens: str) -> str:
-        places, segments = (
-            self._weights[f"embeddings.{name}_embeddings.weight"] for name in ("position", "token_type")
-        )
-        length = self._add("Shape", tokens, start=1, end=2)
-        positions = self._add("Slice", (places + segments[0])[None], np.array([0]), length, np.array([1]))
-        return self._add_and_normalise(tokens, positions, "embeddings")
-
-    def layers(self, states: str, indices: range) -> str:
-        for layer in (f"encoder.layer.{index}" for index in indices):
-            roles = [f"{layer}.attention.self.{role}" for role in ("query", "key", "value")]
-            weight, bias = (
-                np.concatenate([self._weights[f"{role}.{part}"] for role in roles]) for part in ("weight", "bias")
-            )
-            heads = self._config.num_attention_heads
-            attended = self._add("Attention", states, weight.T, bias, domain=_FUSED, num_heads=heads)
-            states = self._residual(attended, states, f"{layer}.attention.output")
-            wide = self._add("MatMul", states, self._weights[f"{layer}.intermediate.dense.weight"].T)
-            activated = self._add("BiasGelu", wide, self._weights[f"{layer}.intermediate.dense.bias"], domain=_FUSED)
-            states = self._residual(activated, states, f"{layer}.output")
-        return states
-
-    def quantised(self, given: ValueInfoProto, output: str) -> bytes:
-        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, [1, "tokens", self._config.hidden_size])
-        model = helper.make_model(
-            helper.make_graph(self._nodes, "encoder", [given], [result], self._constants),
-            opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
-            ir_version=9,
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "encoder.onnx"
-            quantize_dynamic(
-                model,
-                path,
-                op_types_to_quantize=["MatMul", "Attention"],
-                per_channel=True,
-                reduce_range=True,  # Eight full bits overflow on processors without VNNI, which would move verdicts.
-                weight_type=QuantType.QInt8,
-                extra_options={"DefaultTensorType": TensorProto.FLOAT},
-            )
-            return path.read_bytes()
-
-    def _residual(self, inner: str, skipped: str, name: str) -> str:
-        projected = self._add("MatMul", inner, self._weights[f"{name}.dense.weight"].T)
-        return self._add_and_normalise(self._add("Add", projected, self._weights[f"{name}.dense.bias"]), skipped, name)
-
-    def _add_and_normalise(self, left: str, right: str, name: str) -> str:
-        scale, shift = self._weights[f"{name}.LayerNorm.weight"], self._weights[f"{name}.LayerNorm.bias"]
-        total = self._add("Add", left, right)
-        return self._add("LayerNormalization", total, scale, shift, epsilon=self._config.layer_norm_eps)
-
-    def _add(self, operator: str, *inputs: str | NDArray[np.generic], domain: str = "", **attributes: float) -> str:
-        """Returns the name of the new node's output. Arrays among the inputs become constants."""
-        output = f"{operator}_{len(self._nodes)}"
-        names = [value if isinstance(value, str) else f"{output}_{place}" for place, value in enumerate(inputs)]
-        for name, value in zip(names, inputs, strict=True):
-            if not isinstance(value, str):
-                self._constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
-        self._nodes.append(helper.make_node(operator, names, [output], output, None, domain, None, **attributes))
-        return output
+# The glance's verdict rests on a run of this many words.
+_RUN = 5
 
 
-def embeddings_to_onnx(bert: BertModel) -> bytes:
-    """From token ids to their vectors. Training leaves these alone, so every depth shares them."""
-    graph = _Graph(bert)
-    return graph.quantised(
-        helper.make_tensor_value_info("input", TensorProto.INT64, [1, "tokens"]), graph.tokens("input")
+@torch.no_grad()
+def export_glance(network: GlanceNetwork, sample: Batch) -> Glance:
+    """Its int8 ranges are fixed on the sample. Dynamic ones would let distant text move a sentence's score."""
+    graph = Graph()
+    table = network.cpu().embed(torch.arange(len(network.words) + 1))
+    states = graph.add("Transpose", graph.look_up(table), perm=[0, 2, 1])
+    for layer, reach in zip(network.convolutions, DILATIONS, strict=True):
+        kernel = layer.weight.unflatten(1, (3, -1)).mT  # type: ignore[no-untyped-call]
+        found = graph.add("Conv", states, kernel, layer.bias, dilations=[reach], pads=[reach, reach])
+        states = graph.add("Add", states, graph.add("Relu", found))
+    logits = graph.add("Conv", states, network.exit.weight[..., None], network.exit.bias)
+    runs = graph.add("AveragePool", logits, kernel_shape=[_RUN], pads=[_RUN // 2] * 2)
+    onnx = graph.finished(graph.add("Transpose", runs, perm=[0, 2, 1]), len(Head))
+    quantise = partial(
+        quantize_static,
+        calibration_data_reader=_Rows(sample),
+        quant_format=QuantFormat.QOperator,
+        op_types_to_quantize=["Conv", "Relu", "Add", "Transpose"],
+        activation_type=QuantType.QUInt8,
     )
+    return Glance(_quantised(onnx, quantise), network.words)
 
 
-def layers_to_onnx(bert: BertModel, count: int) -> bytes:
-    """From those vectors through the first `count` layers."""
-    graph = _Graph(bert)
-    vectors = helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, "tokens", bert.config.hidden_size])
-    return graph.quantised(vectors, graph.layers(graph.placed("input"), range(count)))
+@torch.no_grad()
+def export_encoder(network: Network, vocabulary: str) -> Encoder:
+    graph, embeddings = Graph(), network.cpu().embeddings
+    places = embeddings.position_embeddings.weight + embeddings.token_type_embeddings.weight[0]
+    positions = graph.add("Slice", places[None], np.array([0]), graph.add("Shape", "ids", start=1), np.array([1]))
+    states = _add_and_normalise(
+        graph, graph.look_up(embeddings.word_embeddings.weight), positions, embeddings.LayerNorm
+    )
+    for block in network.blocks:
+        states = _add_and_normalise(graph, states, _addition(graph, states, block), block.norm)
+    quantise = partial(
+        quantize_dynamic,
+        op_types_to_quantize=["MatMul", "Attention"],
+        extra_options={"DefaultTensorType": TensorProto.FLOAT},
+    )
+    onnx = _quantised(graph.finished(states, network.exit.in_features), quantise)
+    return Encoder(onnx, vocabulary, *(part.numpy(force=True).copy() for part in network.exit.parameters()))
+
+
+def _addition(graph: Graph, states: str, block: Block) -> Value:
+    if not block.width:
+        return block.writing_bias
+    weight, bias = block.reading.flatten(0, 1).T, block.reading_bias.flatten()
+    if block.head_size:
+        activity = graph.add("Attention", states, weight, bias, domain=FUSED, num_heads=block.width // block.head_size)
+    else:
+        activity = graph.add("BiasGelu", graph.add("MatMul", states, weight), bias, domain=FUSED)
+    return graph.add("Add", graph.add("MatMul", activity, block.writing), block.writing_bias)
+
+
+def _add_and_normalise(graph: Graph, states: str, addition: Value, norm: LayerNorm) -> str:
+    return graph.add("LayerNormalization", graph.add("Add", states, addition), norm.weight, norm.bias, epsilon=norm.eps)
+
+
+def _quantised(onnx: ModelProto, quantise: Callable[..., None]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "network.onnx"
+        # Eight full bits overflow on processors without VNNI, which would move verdicts.
+        quantise(onnx, path, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+        return path.read_bytes()
+
+
+class _Rows:
+    """A batch, as the quantiser reads it."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._rows = ({"ids": ids[None, :length].numpy()} for ids, length in zip(batch.ids, batch.lengths, strict=True))
+
+    def get_next(self) -> dict[str, NDArray[np.int64]] | None:
+        return next(self._rows, None)

@@ -14,8 +14,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from detector.calibration import Head
 from detector.layers.latent import NORM_FLOOR, LatentClassifier
 from detector.layers.terms import TERMS, terms
+from detector.progress import progress
 from detector.training.marks import Example, Mark
-from detector.training.progress import progress
 from detector.windows import sentence_bounds, windows
 
 WIDTH = 16
@@ -78,7 +78,7 @@ def _cut_into_windows(examples: Iterable[Example]) -> _Windows:
     ids: list[NDArray[np.int32]] = []
     marks, heads, starts = [], [], [0]
     for example in examples:
-        term_ids, offsets = terms(example.text)
+        term_ids, offsets, _ = terms(example.text)
         order = np.argsort(offsets, kind="stable")
         in_order = term_ids[order].astype(np.int32)
         bounds = sentence_bounds(example.text)

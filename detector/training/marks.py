@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from detector.calibration import Head
 from detector.rows import Row
 from detector.unmask import unmask
+from detector.windows import Indices, widen
 
 
 class Mark(IntEnum):
@@ -42,6 +43,14 @@ class Example:
 
     def cut(self, start: int, end: int) -> "Example":
         return Example(self.text[start:end], self.head, self.marks[start:end])
+
+    def around(self, bounds: Indices, sentence: int, margin: int) -> "Example":
+        sentences = widen(bounds, sentence, margin)
+        return self.cut(bounds[sentences.start], bounds[sentences.stop])
+
+    def hostile_shares(self, bounds: Indices) -> NDArray[np.float64]:
+        """For each sentence, how much of it is marked."""
+        return np.add.reduceat(self.marks != Mark.BENIGN, bounds[:-1], dtype=float) / np.diff(bounds)
 
 
 def mark(text: str, label: Mark = Mark.INJECTED) -> str:

@@ -1,6 +1,6 @@
 """Fit gates and thresholds on rows that training left out.
 
-Gates are set by cost: how often ordinary text may reach each depth of the encoder.
+Gates are set by cost: how often ordinary text may reach the encoder.
 Thresholds are set by error: how often an ordinary row may be flagged.
 """
 
@@ -8,38 +8,38 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from detector.calibration import Head, Scale, latent_vote
+from detector.calibration import Head, Levels, Scale
 from detector.cascade import Cascade
 from detector.detector import Detector
-from detector.layers.encoder import Depth, run_means
+from detector.progress import progress
 from detector.rows import Row
 from detector.storage import Model
 from detector.training.corpus import is_written
-from detector.training.progress import progress
 from detector.unmask import unmask
-from detector.windows import BLOCK, sentence_bounds, windows
+from detector.windows import BLOCK, sentence_bounds
 
 
 @dataclass(frozen=True)
 class Aim:
     suspected: float
-    """This and the next two are windows per thousand characters of ordinary text."""
+    """This and the next are sentences per thousand characters of ordinary text."""
     odd: float
-    read_in_full: float
     false_positives: float
     """The share of ordinary rows that score above 0.5. It leaves a margin, since unseen sources fare worse."""
 
 
-AIMS = {Head.USER: Aim(3.0, 0.5, 0.55, 0.004), Head.DATA: Aim(0.7, 0.02, 0.035, 0.001)}
+AIMS = {Head.USER: Aim(0.7, 0.08, 0.006), Head.DATA: Aim(0.12, 0.005, 0.001)}
 # The share of ordinary rows meant to score above 0.1. The unit that this gives is clipped, so it is only an aim.
 _NEAR_MISSES = 0.01
 _GIBBERISH_FALSE_POSITIVES = 0.0007
 # Left-out data holds too few hashes and foreign names to fit this threshold well.
-_GIBBERISH_FLOOR = 3.0
-# Beyond the encoder's budget a text has very many suspects, so the filters alone must be very sure.
-_UNREAD_WINDOWS = 0.002
+_GIBBERISH_FLOOR = 2.5
+# Gibberish is flagged wrongly far less often than injection, so as many logits past its threshold rank higher.
+_GIBBERISH_UNIT = 0.5
+# Beyond the encoder's budget a text has very many suspects, so the screen alone must be very sure.
+_UNREAD_SENTENCES = 0.002
 
 
 def fit_scales(model: Model, left_out: list[Row]) -> Model:
@@ -58,30 +58,16 @@ def fit_scales(model: Model, left_out: list[Row]) -> Model:
 
 
 def _gates(model: Model, head: Head, texts: list[str]) -> Scale:
+    """With thresholds that leave the encoder's logits as they are."""
     aim, thousands = AIMS[head], sum(map(len, texts)) / 1000
-    latent, perplexity, passages = [], [], []
-    for text in texts:
-        bounds = sentence_bounds(text)
-        latent += model.latent.logits(text, bounds, head).tolist()
-        perplexity += model.perplexity.logits(text, bounds).tolist()
-        passages += [text[bounds[first] : bounds[beyond]] for first, beyond in zip(*windows(bounds), strict=True)]
-    latent_gate = _exceeded_by(latent, aim.suspected * thousands)
-    suspects = [(passage, logit) for passage, logit in zip(passages, latent, strict=True) if logit > latent_gate]
-    glances = [
-        run_means(model.encoder.logits(suspect, Depth.GLANCE)[1])[:, head].max(initial=-30) + latent_vote(logit)
-        for suspect, logit in progress(suspects, "Gates")
-    ]
-    return Scale(
-        latent_gate=latent_gate,
-        latent_threshold=_exceeded_by(latent, _UNREAD_WINDOWS * thousands),
-        perplexity_gate=_exceeded_by(perplexity, aim.odd * thousands),
-        perplexity_threshold=max(perplexity),
-        glance_gate=_exceeded_by(glances, aim.read_in_full * thousands),
-        encoder_threshold=0.0,
-        encoder_unit=1.0,
-        gibberish_threshold=0.0,
-        attack_scores=(),
+    impressions = (model.screen.look(text, sentence_bounds(text), head) for text in progress(texts, "Gates"))
+    latent, suspicion, oddness = np.concatenate(list(impressions), axis=1)
+    unread = _UNREAD_SENTENCES * thousands
+    injection, gibberish = (
+        Levels(gate=_exceeded_by(logits, rate * thousands), unread=_exceeded_by(logits, unread), threshold=0, unit=1)
+        for logits, rate in ((suspicion, aim.suspected), (oddness, aim.odd))
     )
+    return Scale(injection, gibberish, _exceeded_by(latent, unread), attack_scores=())
 
 
 def _with_thresholds(gates: Scale, model: Model, head: Head, texts: list[str]) -> Scale:
@@ -92,18 +78,19 @@ def _with_thresholds(gates: Scale, model: Model, head: Head, texts: list[str]) -
         return [np.fmax.reduce(layers[name], initial=-10) for name in ("encoder", "gibberish")]
 
     with ThreadPoolExecutor() as pool:
-        encoder, gibberish = np.array(list(progress(pool.map(peaks, texts), "Thresholds", len(texts)))).T
+        injection, gibberish = np.array(list(progress(pool.map(peaks, texts), "Thresholds", len(texts)))).T
     # However clean the left-out rows are, the encoder must at least think an attack likelier than not.
-    threshold = max(_exceeded_by(encoder, AIMS[head].false_positives * len(texts)), 0)
-    near_miss = _exceeded_by(encoder, _NEAR_MISSES * len(texts))
+    threshold = max(_exceeded_by(injection, AIMS[head].false_positives * len(texts)), 0)
+    near_miss = _exceeded_by(injection, _NEAR_MISSES * len(texts))
+    unit = float(np.clip((threshold - near_miss) / np.log(9), 0.5, 1))
+    odd_threshold = max(_exceeded_by(gibberish, _GIBBERISH_FALSE_POSITIVES * len(texts)), _GIBBERISH_FLOOR)
     return replace(
         gates,
-        encoder_threshold=threshold,
-        encoder_unit=float(np.clip((threshold - near_miss) / np.log(9), 0.5, 1)),
-        gibberish_threshold=max(_exceeded_by(gibberish, _GIBBERISH_FALSE_POSITIVES * len(texts)), _GIBBERISH_FLOOR),
+        injection=replace(gates.injection, threshold=threshold, unit=unit),
+        gibberish=replace(gates.gibberish, threshold=odd_threshold, unit=_GIBBERISH_UNIT),
     )
 
 
-def _exceeded_by(values: ArrayLike, count: float) -> float:
+def _exceeded_by(values: NDArray[np.float64], count: float) -> float:
     """The value that about `count` of the values lie above."""
-    return float(np.quantile(np.asarray(values), max(1 - count / np.size(values), 0)))
+    return float(np.quantile(values, max(1 - count / len(values), 0)))

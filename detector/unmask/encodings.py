@@ -9,6 +9,7 @@ from detector.unmask.reading import Disguise
 _READABLE = re.compile(r"[^\ufffd\x00-\x08\x0e-\x1f\x7f]{10,}")
 _FROM_URL_SAFE = str.maketrans("-_", "+/", "\r\n=")
 _DIGIT = "[A-Za-z0-9+/_-]"
+_DIGITS_AS_ZEROS = bytes(ord("0" if re.match(_DIGIT, chr(byte)) else " ") for byte in range(256))
 _BYTE = "[0-9a-fA-F]{2}"
 
 
@@ -54,5 +55,5 @@ BASE64 = Disguise(
     "base64",
     re.compile(rf"(?<!{_DIGIT})(?={_DIGIT}{{20}})(?:{_DIGIT}{{60,}}+\r?\n(?={_DIGIT}))*+{_DIGIT}++={{0,2}}"),
     _read_base64,
-    lambda text: max(map(len, text.split()), default=0) >= 20,
+    lambda text: b"0" * 20 in text.encode(errors="replace").translate(_DIGITS_AS_ZEROS),
 )

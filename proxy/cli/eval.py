@@ -39,8 +39,8 @@ def eval(
     text) and channel (user, data, ...). Figures are given by family, source and language.
     """
     from detector.evaluation import evaluate, sample
+    from detector.progress import progress
     from detector.rows import RowError, read_rows
-    from detector.training.progress import progress
 
     if plots and not find_spec("matplotlib"):
         raise Failure('--plots needs matplotlib: install it, or run pip install ".[train]" in the project folder')

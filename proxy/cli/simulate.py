@@ -51,7 +51,7 @@ def simulate(
     segment and each disguise. Nothing leaves this process unless --url is given.
     """
     from detector.evaluation.terminal import console
-    from detector.training.progress import progress
+    from detector.progress import progress
     from proxy.simulation.cases import conversation
     from proxy.simulation.results import Result, as_json, as_tables, tally
     from proxy.simulation.targets import SimulationError, check_ordinary

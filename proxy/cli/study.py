@@ -74,10 +74,10 @@ def study(
         others = read_ordinary(ordinary or [WRITTEN_PROMPTS], rows)
         out.mkdir(parents=True, exist_ok=True)
 
+    from detector.progress import progress
     from detector.study import pictures
     from detector.study.experiment import run_trial
     from detector.study.summary import summary
-    from detector.training.progress import progress
 
     perplexity_auc = _perplexity(rows, perplexity_rows, language_model, out) if perplexity_rows else None
     trials = [run_trial(rows, others, seed) for seed in progress(range(seeds), "Training")]
@@ -107,9 +107,9 @@ def _perplexity(rows: "list[Row]", size: int, name: str, out: Path) -> float:
     from detector import ModelError
     from detector.evaluation.rates import auc
     from detector.layers.language_model import LanguageModel
+    from detector.progress import progress
     from detector.study import pictures
     from detector.study.experiment import balanced_sample, perplexity
-    from detector.training.progress import progress
 
     try:
         model = LanguageModel(name)

@@ -28,11 +28,11 @@ BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     "--from",
     "base",
     metavar="shipped|FOLDER",
-    help="Teach your rows to this model, which takes minutes. Without it, a new one is built, which takes 90 minutes.",
+    help="Teach your rows to this model, which takes minutes. Without it, a new one is built, which takes hours.",
 )
 @click.option("--backbone", default=BACKBONE, show_default=True, help="A BERT encoder, by hub id or folder.")
-@click.option("--steps", default=1400, show_default=True, type=click.IntRange(20), help="Encoder training steps.")
-@click.option("--batch-size", default=64, show_default=True, type=click.IntRange(1), help="Passages in a step.")
+@click.option("--steps", default=4000, show_default=True, type=click.IntRange(20), help="Steps for each stage.")
+@click.option("--batch-size", default=48, show_default=True, type=click.IntRange(1), help="Passages in a step.")
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="Seeds every random choice.")
 def train(
     data: tuple[Path, ...], out: Path, base: str | None, backbone: str, steps: int, batch_size: int, seed: int

@@ -162,7 +162,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 def test_weights_that_score_everything_alike_are_refused(tmp_path):
     model, _ = storage.load(storage.SHIPPED)
-    model.encoder.weights[:] = model.latent.weights[:] = 0
+    model.encoder.weights[:] = model.screen.latent.weights[:] = 0
     storage.save(model, tmp_path, {})
     with pytest.raises(ModelError, match="cannot tell"):
         Detector.load(tmp_path)

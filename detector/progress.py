@@ -10,4 +10,5 @@ Item = TypeVar("Item")
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    return track(items, f"{description:<20}", total, console=Console(stderr=True))
+    console = Console(stderr=True)
+    return track(items, f"{description:<20}", total, console=console, transient=True, disable=not console.is_terminal)

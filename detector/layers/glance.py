@@ -1,0 +1,45 @@
+"""The glance: a few convolutions over word vectors, cheap enough to read everything.
+
+The latent classifier knows only the words that training held, and not their order. These vectors come from the
+encoder's backbone, so a word is understood by its synonyms and translations, and in the light of its neighbours.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.layers.runtime import Onnx, Runner, load_network
+from detector.layers.terms import Terms
+from detector.windows import Indices
+
+# The logit of a sentence with no word in it.
+_BLANK = -20
+
+
+@dataclass(frozen=True)
+class Glance:
+    network: Onnx
+    """From word ids to the mean logit, by head, of the run of words around each."""
+    words: NDArray[np.uint32]
+    """The hashes of the words that have a vector, sorted."""
+
+    @cached_property
+    def _run(self) -> Runner:
+        return load_network(self.network)
+
+    def logits(self, found: Terms, bounds: Indices) -> NDArray[np.float32]:
+        """For each sentence and head, the highest of its words."""
+        by_word = self._run(word_ids(self.words, found.words))
+        starts = found.word_offsets.searchsorted(bounds)
+        worded = starts[:-1] < starts[1:]
+        peaks = np.full((len(worded), by_word.shape[1]), _BLANK, np.float32)
+        peaks[worded] = np.maximum.reduceat(by_word, starts[:-1][worded])
+        return peaks
+
+
+def word_ids(known: NDArray[np.uint32], words: NDArray[np.uint32]) -> NDArray[np.int64]:
+    """A word's place among the known ones. The id after the last stands for every other word."""
+    places = known.searchsorted(words)
+    return np.where(known.take(places, mode="clip") == words, places, len(known))
