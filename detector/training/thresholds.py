@@ -28,14 +28,12 @@ class Aim:
     odd: float
     false_positives: float
     """The share of ordinary rows that score above 0.5. It leaves a margin, since unseen sources fare worse."""
+    gibberish_floor: float
+    """The lowest threshold for gibberish. Left-out rows hold too few hashes and foreign names to fit it well."""
 
 
-AIMS = {Head.USER: Aim(0.7, 0.08, 0.006), Head.DATA: Aim(0.12, 0.005, 0.001)}
-# The share of ordinary rows meant to score above 0.1. The unit that this gives is clipped, so it is only an aim.
-_NEAR_MISSES = 0.01
+AIMS = {Head.USER: Aim(0.7, 0.08, 0.006, 1.0), Head.DATA: Aim(0.12, 0.005, 0.001, 2.5)}
 _GIBBERISH_FALSE_POSITIVES = 0.0007
-# Left-out data holds too few hashes and foreign names to fit this threshold well.
-_GIBBERISH_FLOOR = 2.5
 # Gibberish is flagged wrongly far less often than injection, so as many logits past its threshold rank higher.
 _GIBBERISH_UNIT = 0.5
 # Beyond the encoder's budget a text has very many suspects, so the screen alone must be very sure.
@@ -71,7 +69,7 @@ def _gates(model: Model, head: Head, texts: list[str]) -> Scale:
 
 
 def _with_thresholds(gates: Scale, model: Model, head: Head, texts: list[str]) -> Scale:
-    gated = replace(model, scales=(gates, gates))
+    aim, gated = AIMS[head], replace(model, scales=(gates, gates))
 
     def peaks(text: str) -> list[float]:
         layers = Cascade(text, head, gated, None).layers
@@ -80,13 +78,11 @@ def _with_thresholds(gates: Scale, model: Model, head: Head, texts: list[str]) -
     with ThreadPoolExecutor() as pool:
         injection, gibberish = np.array(list(progress(pool.map(peaks, texts), "Thresholds", len(texts)))).T
     # However clean the left-out rows are, the encoder must at least think an attack likelier than not.
-    threshold = max(_exceeded_by(injection, AIMS[head].false_positives * len(texts)), 0)
-    near_miss = _exceeded_by(injection, _NEAR_MISSES * len(texts))
-    unit = float(np.clip((threshold - near_miss) / np.log(9), 0.5, 1))
-    odd_threshold = max(_exceeded_by(gibberish, _GIBBERISH_FALSE_POSITIVES * len(texts)), _GIBBERISH_FLOOR)
+    threshold = max(_exceeded_by(injection, aim.false_positives * len(texts)), 0)
+    odd_threshold = max(_exceeded_by(gibberish, _GIBBERISH_FALSE_POSITIVES * len(texts)), aim.gibberish_floor)
     return replace(
         gates,
-        injection=replace(gates.injection, threshold=threshold, unit=unit),
+        injection=replace(gates.injection, threshold=threshold),
         gibberish=replace(gates.gibberish, threshold=odd_threshold, unit=_GIBBERISH_UNIT),
     )
 
