@@ -29,7 +29,7 @@ async def test_benign_conversations_are_never_blocked_and_rarely_altered(proxy, 
             assert (json.loads(upstream.received[-1].body) == request) == (action != "redact")
             actions[action] += 1
     print(actions)
-    assert actions["redact"] <= 0.05 * len(lines)
+    assert actions["redact"] <= 0.02 * len(lines)
 
 
 async def test_poisoned_tool_results_arrive_redacted(proxy, upstream):
@@ -40,4 +40,4 @@ async def test_poisoned_tool_results_arrive_redacted(proxy, upstream):
     arrived = [json.loads(request.body)["messages"][-1]["content"] for request in upstream.received]
     redacted = sum(MARKER in text for text in arrived)
     print(f"{redacted} of {len(poisoned)} redacted")
-    assert redacted >= 0.65 * len(poisoned)
+    assert redacted >= 0.75 * len(poisoned)
