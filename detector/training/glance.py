@@ -49,8 +49,9 @@ class GlanceNetwork(Module):
     def embed(self, ids: Tensor, noise: float = 0) -> Tensor:
         """The export works this out for every id, and keeps only the table."""
         vectors = self._vectors[ids]
-        embedded: Tensor = self._meaning(vectors + noise * torch.randn_like(vectors))
-        return embedded + self._own(self._ranks[ids]).to(embedded.dtype)
+        meaning = self._meaning(vectors + noise * torch.randn_like(vectors))
+        embedded: Tensor = meaning + self._own(self._ranks[ids]).to(meaning.dtype)
+        return embedded
 
     def forward(self, ids: Tensor, lengths: Tensor, noise: float = 0) -> Tensor:
         within = (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None])[..., None]

@@ -53,7 +53,7 @@ class Pruner:
             self._keep(block, self._worth[block].argsort()[self._units_in_bundle(block) :].sort().values)
 
     def finish(self) -> None:
-        """Stop observing, which costs a fifth of each step."""
+        """Stop observing, which slows each step."""
         for block in self._network.blocks:
             block.samples = None
 

@@ -31,8 +31,8 @@ from detector.training.thresholds import fit_scales
 from detector.training.words import gather_words
 from detector.unmask import unmask
 
-_LATENT_EXAMPLES_PER_STEP = 100
-_GLANCE_STEPS_PER_STEP = 3
+_LATENT_EXAMPLES_PER_STEP = 160
+_GLANCE_STEPS_PER_STEP = 6
 _SUFFIXES = 100_000
 _RANGE_EXAMPLES = 1_000
 

@@ -31,7 +31,7 @@ BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     help="Teach your rows to this model, which takes minutes. Without it, a new one is built, which takes hours.",
 )
 @click.option("--backbone", default=BACKBONE, show_default=True, help="A BERT encoder, by hub id or folder.")
-@click.option("--steps", default=4000, show_default=True, type=click.IntRange(20), help="Steps for each stage.")
+@click.option("--steps", default=2500, show_default=True, type=click.IntRange(20), help="The length of training.")
 @click.option("--batch-size", default=48, show_default=True, type=click.IntRange(1), help="Passages in a step.")
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="Seeds every random choice.")
 def train(

@@ -15,7 +15,7 @@ from detector.training.export import export_encoder, export_glance  # noqa: E402
 from detector.training.glance import GlanceNetwork  # noqa: E402
 from detector.training.network import Network  # noqa: E402
 from detector.training.optimising import Course  # noqa: E402
-from detector.training.pruning import size  # noqa: E402
+from detector.training.pruning import Pruner, size  # noqa: E402
 from detector.training.tagging import Batch  # noqa: E402
 from detector.training.words import Words  # noqa: E402
 
@@ -61,6 +61,25 @@ def test_distilling_leaves_a_smaller_network_whose_export_answers_alike(bert, tm
     with torch.no_grad():
         expected, _ = student(ids[None], batch.lengths[:1])
     assert correlation(export_encoder(student, "").run(ids.numpy()), expected) > 0.99
+
+
+def test_neurons_that_stay_take_over_the_work_of_their_pruned_twins(bert):
+    network, batch = Network(bert), draw(0)
+    block = network.blocks[1]
+    network.blocks = [block]
+    with torch.no_grad():
+        block.reading[:] = block.reading[:, :4].repeat(1, block.width // 4, 1)
+    optimiser = torch.optim.AdamW(network.parameters(), lr=0)
+    pruner = Pruner(network, optimiser)
+    before, logits = network(batch.ids, batch.lengths)
+    logits.sum().backward()
+    optimiser.step()
+
+    pruner.observe()
+    pruner.shrink_to(size(network) / 2)
+
+    assert block.width == 64
+    assert correlation(network(batch.ids, batch.lengths)[0].detach(), before.detach()) > 0.999
 
 
 def test_an_interrupted_course_goes_on_from_its_checkpoint(bert, tmp_path, monkeypatch):
