@@ -65,9 +65,9 @@ def test_distilling_leaves_a_smaller_network_whose_export_answers_alike(bert, tm
 
 def test_neurons_that_stay_take_over_the_work_of_their_pruned_twins(bert):
     network, batch = Network(bert), draw(0)
-    block = network.blocks[1]
-    network.blocks = [block]
+    attention, block = network.blocks = network.blocks[:2]
     with torch.no_grad():
+        attention.writing.zero_()  # It does nothing, so it goes first.
         block.reading[:] = block.reading[:, :4].repeat(1, block.width // 4, 1)
     optimiser = torch.optim.AdamW(network.parameters(), lr=0)
     pruner = Pruner(network, optimiser)
@@ -76,9 +76,9 @@ def test_neurons_that_stay_take_over_the_work_of_their_pruned_twins(bert):
     optimiser.step()
 
     pruner.observe()
-    pruner.shrink_to(size(network) / 2)
+    pruner.shrink_to(size(network) / 3)
 
-    assert block.width == 64
+    assert (attention.width, block.width) == (0, 64)
     assert correlation(network(batch.ids, batch.lengths)[0].detach(), before.detach()) > 0.999
 
 
